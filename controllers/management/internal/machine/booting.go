@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// After slowBoot a machine is looked at less often, and after lostBoot its join token is left to expire.
+	// Until slowBoot the join token has life to spare, and is not read: many machines can be booting at once.
+	// After that a machine is looked at less often, and after lostBoot its token is left to expire.
 	slowBoot = 5 * time.Minute
 	lostBoot = 24 * time.Hour
 )
@@ -35,7 +36,7 @@ func (r *reconciler) awaitNode(ctx context.Context, m *machine, unreachable erro
 		return verdict, err
 	case verdict.Reason == reasonBootFailed || verdict.Reason == reasonInstanceGone:
 		err = r.discardBoot(ctx, m)
-	case age < lostBoot:
+	case age > slowBoot && age < lostBoot:
 		err = r.renewToken(ctx, m)
 	}
 	if err != nil {

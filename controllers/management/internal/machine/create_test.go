@@ -155,6 +155,16 @@ func TestTheTokenOutlivesASlowBootAndDiesWithTheJoin(t *testing.T) {
 	w.Expect(w.tokens()).To(BeEmpty())
 }
 
+func TestAnOrdinaryBootCostsNoLookAtTheToken(t *testing.T) {
+	w := newWorld(t)
+	w.reconcile()
+	w.Expect(w.workload.Delete(w.ctx, &w.tokens()[0])).To(Succeed())
+	w.runFor(slowBoot)
+	w.Expect(w.tokens()).To(BeEmpty(), "a look would have put it back")
+	w.runFor(longPoll)
+	w.Expect(w.tokens()).To(HaveLen(1))
+}
+
 func TestABootThatFailsAfterTheNodeRegisteredIsShown(t *testing.T) {
 	w := newWorld(t)
 	w.backend.state = cloud.Booting
