@@ -2,8 +2,10 @@ package machine
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
@@ -11,6 +13,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/predicates"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -41,7 +44,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options lifecycle.Options, pol
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(util.MachineToInfrastructureMapFunc(lifecycle.GpuMachineKind))).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(ofCluster),
 			predicates.ClusterPausedTransitionsOrInfrastructureProvisioned(mgr.GetScheme(), mgr.GetLogger())).
-		Watches(&clusterv1.MachinePool{}, unlaunched, predicate.GenerationChangedPredicate{}).
+		Watches(&clusterv1.MachinePool{}, unlaunched, wishChanged).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestForOwner(mgr.GetScheme(), mgr.GetRESTMapper(), &infrav1.GpuMachine{})).
 		WatchesRawSource(polled).
 		WatchesRawSource(options.Workloads.GetClusterSource(controllerName, ofCluster))
@@ -53,6 +56,13 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options lifecycle.Options, pol
 	r.controller, err = builder.Build(ctx, r)
 	return err
 }
+
+// wishChanged passes the edits of a MachinePool that a launch reads. Its generation will not do: every launch raises that.
+var wishChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	was, _ := e.ObjectOld.(*clusterv1.MachinePool)
+	is, _ := e.ObjectNew.(*clusterv1.MachinePool)
+	return !equality.Semantic.DeepEqual(was.Spec.Template.Spec, is.Spec.Template.Spec) || !slices.Equal(was.Spec.FailureDomains, is.Spec.FailureDomains)
+}}
 
 // unlaunched lists the machines beside object that may be waiting for it.
 func (r *reconciler) unlaunched(ctx context.Context, object client.Object) (requests []ctrl.Request) {
