@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// maxCreates keeps one reconcile short. The new objects' events bring the next.
-const maxCreates = 50
+// maxCreates keeps one reconcile short, and Cluster API's too: it makes every Machine of a batch before it passes on
+// the bootstrap data that the first launch waits for. The new objects' events bring the next batch.
+const maxCreates = 20
 
 // planning is a Plan in the making. Its members are sorted by who goes first, and a removed one is Leaving at once.
 type planning struct {
