@@ -33,12 +33,12 @@ func OwnerName(object client.Object, kind schema.GroupVersionKind) string {
 func Find[T any, PT interface {
 	*T
 	client.Object
-}](ctx context.Context, reader client.Reader, namespace, name string) (PT, error) {
+}](ctx context.Context, reader client.Reader, namespace, name string, options ...client.GetOption) (PT, error) {
 	if name == "" {
 		return nil, nil
 	}
 	object := PT(new(T))
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); err != nil {
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object, options...); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return object, nil

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -16,23 +17,24 @@ func (r *reconciler) passOnSettings(ctx context.Context, d *decision) error {
 		if p.machine == nil {
 			continue
 		}
-		edited := p.machine.DeepCopy()
+		spec := &p.machine.Spec
+		minReady, deletion := spec.MinReadySeconds, spec.Deletion
 		if d.machinePool != nil {
-			edited.Spec.MinReadySeconds, edited.Spec.Deletion = d.template().MinReadySeconds, d.template().Deletion
+			minReady, deletion = d.template().MinReadySeconds, d.template().Deletion
 		}
-		if edited.Spec.Deletion.NodeDeletionTimeoutSeconds == nil {
-			// Cluster API's webhook would put its default back.
-			edited.Spec.Deletion.NodeDeletionTimeoutSeconds = p.machine.Spec.Deletion.NodeDeletionTimeoutSeconds
-		}
+		// Cluster API's webhook would put its default back.
+		deletion.NodeDeletionTimeoutSeconds = cmp.Or(deletion.NodeDeletionTimeoutSeconds, spec.Deletion.NodeDeletionTimeoutSeconds)
 		if d.input.Members[i].State.HasEnded() {
 			// Its pods are dead already, and a disruption budget would guard them for ever.
-			edited.Spec.Deletion.NodeDrainTimeoutSeconds = ptr.To[int32](1)
-			edited.Spec.Deletion.NodeVolumeDetachTimeoutSeconds = ptr.To[int32](1)
+			deletion.NodeDrainTimeoutSeconds, deletion.NodeVolumeDetachTimeoutSeconds = ptr.To[int32](1), ptr.To[int32](1)
 		}
-		if equality.Semantic.DeepEqual(edited.Spec, p.machine.Spec) {
+		if ptr.Equal(minReady, spec.MinReadySeconds) && equality.Semantic.DeepEqual(deletion, spec.Deletion) {
 			continue
 		}
-		if err := r.client.Patch(ctx, edited, client.MergeFrom(p.machine)); client.IgnoreNotFound(err) != nil {
+		edited := *p.machine
+		edited.Spec.MinReadySeconds, edited.Spec.Deletion = minReady, deletion
+		// The reply is read into the object that is sent, which must share nothing with the cache.
+		if err := r.client.Patch(ctx, edited.DeepCopy(), client.MergeFrom(p.machine)); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("copying the pool's timeouts to Machine %s: %w", edited.Name, err)
 		}
 	}

@@ -105,17 +105,20 @@ func (r *reconciler) cordon(ctx context.Context, d *decision) error {
 	return err
 }
 
+// setCordon runs for every Node at every look, and so copies only one that it changes.
 func setCordon(ctx context.Context, workload client.Client, name string, wanted bool) error {
-	node, err := lifecycle.Find[corev1.Node](ctx, workload, "", name)
+	node, err := lifecycle.Find[corev1.Node](ctx, workload, "", name, client.UnsafeDisableDeepCopy)
 	switch {
 	case node == nil:
 		return err
 	case wanted && !node.Spec.Unschedulable:
+		node = node.DeepCopy()
 		return lifecycle.Change(ctx, workload, node, func() {
 			node.Spec.Unschedulable = true
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonAnnotation, "")
 		})
 	case !wanted && metav1.HasAnnotation(node.ObjectMeta, cordonAnnotation):
+		node = node.DeepCopy()
 		return lifecycle.Change(ctx, workload, node, func() {
 			node.Spec.Unschedulable = false
 			delete(node.Annotations, cordonAnnotation)
