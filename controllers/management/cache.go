@@ -62,7 +62,8 @@ func newClusterCache(ctx context.Context, mgr ctrl.Manager, watchFilter string, 
 		ClusterFilter: func(cluster *clusterv1.Cluster) bool {
 			return lifecycle.Refers(cluster.Spec.InfrastructureRef, lifecycle.GpuClusterKind)
 		},
-		Cache:  clustercache.CacheOptions{DefaultTransform: trimNode},
-		Client: clustercache.ClientOptions{UserAgent: userAgent},
+		Cache: clustercache.CacheOptions{DefaultTransform: trimNode},
+		// A join token takes four requests, so the default of 20 a second would hold launches to five.
+		Client: clustercache.ClientOptions{UserAgent: userAgent, QPS: mgr.GetConfig().QPS, Burst: mgr.GetConfig().Burst},
 	}, controller.Options{MaxConcurrentReconciles: concurrency})
 }
