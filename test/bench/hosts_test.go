@@ -54,13 +54,14 @@ func claimHosts(t *testing.T, healthy, hanging int) float64 {
 		c.Create(login)
 		hosts, gpuHosts = append(hosts, host), append(gpuHosts, gpuHost)
 	}
-	start := time.Now()
+	start, busyBefore, ownBefore := time.Now(), busySeconds(c), cpuSeconds(c, c.Manager)
 	c.Create(gpuHosts...)
 	c.Scale("thor", int32(healthy))
 	for _, host := range hosts[hanging:] {
 		c.Eventually(host.Joins).WithPolling(20 * time.Millisecond).Should(Equal(1))
 	}
 	took := time.Since(start).Seconds()
+	t.Logf("%.1f s, in which all programs use %.1f s of CPU, and the manager %.1f s", took, busySeconds(c)-busyBefore, cpuSeconds(c, c.Manager)-ownBefore)
 	for _, host := range hosts[:hanging] {
 		c.Expect(host.Connections()).To(BeNumerically(">", 0), "the manager should have tried each host that hangs")
 	}

@@ -40,11 +40,12 @@ func TestLabJoin(t *testing.T) {
 	d := openDemo(t)
 	host := d.freeAThor()
 
+	steps := d.watchSteps()
 	start := time.Now()
 	d.scaleThors(5)
 	d.awaitReadyNode(client.MatchingLabels{gpucloudv1.HostLabel: host.Name})
 	ours := time.Since(start).Seconds()
-	t.Log("through the pool:\n" + d.timeline(host, start))
+	t.Log("through the pool:\n" + steps(start) + d.timeline(host, start))
 
 	d.Expect(d.freeAThor()).To(Equal(host), "the newest machine should go first")
 	bare := d.joinByHand(t, host)

@@ -3,11 +3,14 @@
 package bench
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	infrav1 "gpucloud.dev/cluster-api-provider-gpucloud/api/infrastructure/v1alpha1"
 	"gpucloud.dev/cluster-api-provider-gpucloud/test/internal/apiserver/audit"
@@ -32,6 +35,11 @@ func TestLaunch(t *testing.T) {
 	s.Expect(instances).To(HaveLen(machines + 1))
 	took := instances[machines].LaunchedAt.Sub(start).Seconds()
 	speed.is(took/floor, "%.1f s from the scale-up to the last launch; the floor is %.1f s", took, floor)
+	var behind []float64
+	for n := 5; n <= machines; n += 15 {
+		behind = append(behind, instances[n].LaunchedAt.Sub(start).Seconds()-float64(n-5)/2)
+	}
+	t.Logf("every 15th launch from the fifth is behind the floor by %.1f s%s", behind, s.firstWrites(start))
 	refused := slices.DeleteFunc(slices.Clone(calls), func(call ec2sim.Call) bool { return call.Error != "RequestLimitExceeded" })
 	throttled.is(float64(len(refused)), "of %d calls", len(calls))
 	callCost.is(float64(len(calls))/machines, "the launch itself is 1")
@@ -41,4 +49,20 @@ func TestLaunch(t *testing.T) {
 	t.Log("our writes:", breakdown(ours, describeWrite))
 	s.Expect(len(ours)).To(BeNumerically(">", machines), "the audit log should show our writes")
 	writeCost.is(float64(len(ours))/machines, "Cluster API's are %.1f", float64(len(theirs))/machines)
+}
+
+// firstWrites is the profile of a scale-up's start: when each program first made each kind of write.
+func (s *site) firstWrites(start time.Time) string {
+	writes := slices.Concat(s.writesSince(start, ourManager), s.writesSince(start, clusterAPI))
+	slices.SortFunc(writes, func(a, b audit.Write) int { return a.Time.Compare(b.Time) })
+	var lines strings.Builder
+	seen := sets.New[string]()
+	for _, w := range writes {
+		program, _, _ := strings.Cut(w.UserAgent, "/")
+		if kind := program + " " + describeWrite(w); !seen.Has(kind) {
+			seen.Insert(kind)
+			fmt.Fprintf(&lines, "\n%7.1f %s", w.Time.Sub(start).Seconds(), kind)
+		}
+	}
+	return lines.String()
 }

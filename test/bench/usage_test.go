@@ -49,6 +49,15 @@ func cpuSeconds(g Gomega, p *rig.Process) float64 {
 	return (user + system) / 100
 }
 
+// busySeconds is the CPU time of every program on this machine, short-lived ones too.
+func busySeconds(g Gomega) float64 {
+	content, err := os.ReadFile("/proc/stat")
+	g.Expect(err).NotTo(HaveOccurred())
+	var user, nice, system float64
+	g.Expect(fmt.Sscanf(string(content), "cpu %f %f %f", &user, &nice, &system)).To(Equal(3))
+	return (user + nice + system) / 100
+}
+
 // breakdown counts items by key, one key to a line.
 func breakdown[T any](items []T, key func(T) string) string {
 	counts := map[string]int{}
