@@ -59,8 +59,8 @@ func parseFlags() *settings {
 	manager.LeaseDuration = flags.Duration("leader-elect-lease-duration", 15*time.Second, "How long others wait before taking over from a silent leader.")
 	manager.RenewDeadline = flags.Duration("leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew before it exits.")
 	manager.RetryPeriod = flags.Duration("leader-elect-retry-period", 2*time.Second, "The time between tries to take or renew the Lease.")
-	flags.Float32Var(&s.qps, "kube-api-qps", 100, "The most requests per second to the management cluster, and to each workload cluster.")
-	flags.IntVar(&s.burst, "kube-api-burst", 200, "The most requests in one burst to each cluster.")
+	flags.Float32Var(&s.qps, "kube-api-qps", 100, "The most requests per second for each kind of object, in the management cluster and in each workload cluster.")
+	flags.IntVar(&s.burst, "kube-api-burst", 200, "The most requests in one burst for each kind of object.")
 	capiflags.AddManagerOptions(flags, &s.diagnostics)
 	logsv1.AddFlags(s.logs, flags)
 	flags.AddGoFlagSet(flag.CommandLine) // controller-runtime puts --kubeconfig there.
