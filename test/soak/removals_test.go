@@ -47,9 +47,11 @@ var removals = []removal{
 		{"cloud/ec2/internal/session/instances.go", "s.describeInstances(ctx, s.ours()...)", "s.describeInstances(ctx)"},
 	}, "", []kind{trespass}},
 	{"drain-wait-and-secrecy", []cut{
-		{"controllers/management/internal/pool/settings.go", "		if equality.Semantic.DeepEqual(edited.Spec, p.machine.Spec) {", `
-			edited.Annotations = map[string]string{"machine.cluster.x-k8s.io/exclude-node-draining": ""}
-			if equality.Semantic.DeepEqual(edited.Annotations, p.machine.Annotations) {`},
+		{"controllers/management/internal/pool/settings.go", " {\n\t\t\tcontinue\n\t\t}\n\t\tedited := *p.machine", ` && p.machine.Annotations["machine.cluster.x-k8s.io/exclude-node-draining"] != "" {
+				continue
+			}
+			edited := *p.machine
+			edited.Annotations = map[string]string{"machine.cluster.x-k8s.io/exclude-node-draining": "true"}`},
 		{"controllers/management/internal/machine/remove.go", "	if !m.hasOpenAttempt() {", "	if !m.hasOpenAttempt() || m.Spec.Launch.EC2 != nil && m.Spec.Launch.EC2.Market == \"Spot\" {"},
 		{"bootstrap/token.go", "	wanted := t.secret(nodeName, now.Add(tokenLife))", "	fmt.Println(string(t))\n	wanted := t.secret(nodeName, now.Add(tokenLife))"},
 	}, "", []kind{undrained, leak, secretShown}},
