@@ -61,6 +61,8 @@ func runFleet(t *testing.T, poolCount int, name string) *fleetCost {
 	s.Expect(<-profiled).To(Succeed())
 	s.Expect(s.profiler.save(t.Context(), "manager-"+name+"-heap.pprof", "heap")).To(Succeed())
 
+	s.Expect(s.writesSince(start, ourManager)).NotTo(BeEmpty(), "the audit log should show our writes")
+
 	s.awaitClusterAPI(pools)
 	start, before = time.Now(), cpuSeconds(s, s.Manager)
 	time.Sleep(*idleTime)
