@@ -4,11 +4,15 @@ package bench
 
 import (
 	"flag"
+	"fmt"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "gpucloud.dev/cluster-api-provider-gpucloud/api/infrastructure/v1alpha1"
 	"gpucloud.dev/cluster-api-provider-gpucloud/test/internal/rig"
@@ -65,13 +69,27 @@ func runFleet(t *testing.T, poolCount int, name string) *fleetCost {
 
 	s.awaitClusterAPI(pools)
 	start, before = time.Now(), cpuSeconds(s, s.Manager)
-	time.Sleep(*idleTime)
+	s.rest(*idleTime)
 	cost.idleCallsAMinute = float64(len(s.callsSince(start))) / idleTime.Minutes()
 	ours := s.writesSince(start, ourManager)
 	cost.idleWrites, cost.theirIdleWrites, cost.peakMiB = len(ours), len(s.writesSince(start, clusterAPI)), peakMiB(s, s.Manager)
 	t.Logf("at rest: %.1f s of CPU, a peak of %.0f MiB with %.0f of the program's own, %d writes%s",
 		cpuSeconds(s, s.Manager)-before, cost.peakMiB, programMiB(s, s.Manager), len(ours), breakdown(ours, describeWrite))
 	return cost
+}
+
+// rest plays kubelets with nothing new to say. Each still reports its Node's status once in five minutes.
+func (s *site) rest(length time.Duration) {
+	start := time.Now()
+	var nodes corev1.NodeList
+	s.Expect(s.Workload.List(s.T.Context(), &nodes)).To(Succeed())
+	gap := 5 * time.Minute / time.Duration(len(nodes.Items))
+	for i := range int(length / gap) {
+		time.Sleep(time.Until(start.Add(time.Duration(i) * gap)))
+		heartbeat := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastHeartbeatTime":%q}]}}`, time.Now().Format(time.RFC3339))
+		s.Expect(s.Workload.Status().Patch(s.T.Context(), &nodes.Items[i%len(nodes.Items)], client.RawPatch(types.StrategicMergePatchType, heartbeat))).To(Succeed())
+	}
+	time.Sleep(time.Until(start.Add(length)))
 }
 
 func (s *site) profileHalfWay(machines int) error {

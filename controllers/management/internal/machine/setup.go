@@ -78,12 +78,28 @@ func (r *reconciler) unlaunched(ctx context.Context, object client.Object) (requ
 	return requests
 }
 
+// moreThanHeartbeat drops the report that a kubelet makes every five minutes although nothing has changed.
+// A machine that is woken asks its backend, so a large fleet at rest would keep it listing.
+var moreThanHeartbeat = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	return !equality.Semantic.DeepEqual(withoutHeartbeat(e.ObjectOld), withoutHeartbeat(e.ObjectNew))
+}}
+
+func withoutHeartbeat(object client.Object) *corev1.Node {
+	node, _ := object.DeepCopyObject().(*corev1.Node)
+	node.ResourceVersion = ""
+	for i := range node.Status.Conditions {
+		node.Status.Conditions[i].LastHeartbeatTime.Reset()
+	}
+	return node
+}
+
 func (r *reconciler) watchNodes(ctx context.Context, cluster client.ObjectKey) error {
 	toGpuMachine := util.MachineToInfrastructureMapFunc(lifecycle.GpuMachineKind)
 	return r.Workloads.Watch(ctx, cluster, clustercache.NewWatcher(clustercache.WatcherOptions{
-		Name:    controllerName,
-		Watcher: r.controller,
-		Kind:    &corev1.Node{},
+		Name:       controllerName,
+		Watcher:    r.controller,
+		Kind:       &corev1.Node{},
+		Predicates: []predicate.TypedPredicate[client.Object]{moreThanHeartbeat},
 		EventHandler: handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, node client.Object) []ctrl.Request {
 			owner, _ := lifecycle.Find[clusterv1.Machine](ctx, r.client, cluster.Namespace, node.GetName())
 			if owner == nil {
