@@ -18,12 +18,17 @@ func newShard(t *testing.T, filter string) *site {
 	s := newSite(t, ec2sim.Behavior{})
 	s.AddControlPlane(plain)
 	s.AddPool(pool, 1, anL4)
+	s.handTo(filter)
+	return s
+}
+
+// handTo sets the labels that the manual asks for.
+func (s *site) handTo(filter string) {
 	label := func(object *metav1.ObjectMeta) { metav1.SetMetaDataLabel(object, clusterv1.WatchLabel, filter) }
 	rig.Edit(s.Cluster, rig.ClusterName, func(c *clusterv1.Cluster) { label(&c.ObjectMeta) })
 	rig.Edit(s.Cluster, rig.ClusterName, func(c *infrav1.GpuCluster) { label(&c.ObjectMeta) })
 	rig.Edit(s.Cluster, s.Namespace, func(m *infrav1.GpuMachine) { label(&m.ObjectMeta) })
 	rig.Edit(s.Cluster, pool, func(p *infrav1.GpuMachinePool) { label(&p.ObjectMeta) })
-	return s
 }
 
 func TestEachManagerKeepsToItsWatchFilter(t *testing.T) {
@@ -44,4 +49,20 @@ func TestEachManagerKeepsToItsWatchFilter(t *testing.T) {
 		s.finish()
 		g.Expect(s.aws.Instances()).To(HaveLen(2))
 	}
+}
+
+func TestARunningPoolTakesItsMachinesToItsNewManager(t *testing.T) {
+	s := newSite(t, ec2sim.Behavior{})
+	s.AddControlPlane(plain)
+	s.AddPool(pool, 2, anL4)
+	s.awaitPool(2)
+	s.Expect(shared.Manager.Kill()).To(Succeed())
+	s.Expect(shared.Manager.Start("--watch-filter=east")).To(Succeed())
+	defer s.restartManager()
+
+	s.handTo("east")
+	s.Scale(pool, 1)
+	s.Eventually(func() []infrav1.GpuMachine { return s.GpuMachines(pool) }).Should(HaveLen(1))
+	s.finish()
+	s.Expect(s.aws.Instances()).To(HaveLen(3))
 }

@@ -56,7 +56,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if d == nil {
 		return r.publisher.Publish(ctx, before, pool, report.Verdict{}, err)
 	}
-	err = errors.Join(err, r.passOnSettings(ctx, d), r.cordon(ctx, d))
+	err = errors.Join(err, r.passOnFilter(ctx, d), r.passOnSettings(ctx, d), r.cordon(ctx, d))
 	d.setStatus()
 	return r.publisher.Publish(ctx, before, pool, d.verdict().After(d.untilWake()), err)
 }

@@ -6,9 +6,27 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+// passOnFilter hands a pool's GpuMachines to the manager that has the pool. One that no manager watched would never give up its instance.
+func (r *reconciler) passOnFilter(ctx context.Context, d *decision) error {
+	filter, labelled := d.pool.Labels[clusterv1.WatchLabel]
+	for _, p := range d.pairs {
+		if !labelled || p.Labels[clusterv1.WatchLabel] == filter {
+			continue
+		}
+		edited := p.DeepCopy()
+		metav1.SetMetaDataLabel(&edited.ObjectMeta, clusterv1.WatchLabel, filter)
+		if err := r.client.Patch(ctx, edited, client.MergeFrom(p.GpuMachine)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("copying the pool's watch filter to GpuMachine %s: %w", p.Name, err)
+		}
+	}
+	return nil
+}
 
 // passOnSettings copies what Cluster API leaves out of a pool's Machines. Leaving ones get it too, so that
 // setting a timeout ends a drain that is stuck.
