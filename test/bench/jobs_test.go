@@ -29,6 +29,8 @@ type contender struct {
 	thousand, single []float64
 	// Of the 1,000, unwatched is the time to create the jobs with no controller, and ownCPU the controller's CPU time.
 	unwatched, ownCPU []float64
+	// Of a single job's time, request is what the API server took to create it.
+	request []float64
 }
 
 // TestJobs runs GpuJobs and batch Jobs in turn on one API server, each with only its own controller running.
@@ -52,6 +54,7 @@ func TestJobs(t *testing.T) {
 	t.Logf("with no controller, creating them takes %.1f s and %.1f s; the controllers use %.1f s and %.1f s of CPU",
 		median(ours.unwatched), median(batch.unwatched), median(ours.ownCPU), median(batch.ownCPU))
 	latency.is(median(ours.single)/median(batch.single), "medians of %.1f ms and %.1f ms", 1000*median(ours.single), 1000*median(batch.single))
+	t.Logf("of that, the request that creates the job takes %.1f ms and %.1f ms", 1000*median(ours.request), 1000*median(batch.request))
 	if t.Failed() {
 		c.profileAPIServer(ours)
 	}
@@ -82,23 +85,26 @@ func (c *workloadCluster) race(r *contender) {
 	c.forget(namespace, r.newJob(metav1.ObjectMeta{}))
 
 	controller := r.start()
-	run := func(count int) float64 {
+	run := func(count int) (created, took float64) {
 		start, before := time.Now(), pods()
 		c.createMany(namespace, fmt.Sprint("job", before), count, r.newJob)
+		created = time.Since(start).Seconds()
 		for pods() < before+count && time.Since(start) < rig.Patience {
 			time.Sleep(200 * time.Microsecond * time.Duration(min(count, 50)))
 		}
-		took := time.Since(start).Seconds()
+		took = time.Since(start).Seconds()
 		c.Expect(pods()).To(Equal(before + count))
-		return took
+		return created, took
 	}
 	run(1) // This one waits for the controller to start.
 	for range 20 {
 		time.Sleep(200 * time.Millisecond)
-		r.single = append(r.single, run(1))
+		created, took := run(1)
+		r.request, r.single = append(r.request, created), append(r.single, took)
 	}
 	before := cpuSeconds(c, controller)
-	r.thousand = append(r.thousand, run(1000))
+	_, took := run(1000)
+	r.thousand = append(r.thousand, took)
 	r.ownCPU = append(r.ownCPU, cpuSeconds(c, controller)-before)
 	c.Expect(controller.Kill()).To(Succeed())
 	c.forget(namespace, r.newJob(metav1.ObjectMeta{}), &corev1.Pod{})
