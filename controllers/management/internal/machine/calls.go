@@ -10,12 +10,12 @@ import (
 	"gpucloud.dev/cluster-api-provider-gpucloud/cloud"
 )
 
-// callLog remembers this process's create calls. Losing it is safe: a new leader assumes that a call was sent
-// at the moment it took over.
+// callLog remembers this process's create calls. Losing it is safe: a process assumes that a call was sent
+// at the moment it took a machine over.
 type callLog struct {
-	mu          sync.Mutex
-	leaderSince time.Time
-	last        map[client.ObjectKey]call
+	mu        sync.Mutex
+	takenOver map[client.ObjectKey]time.Time
+	last      map[client.ObjectKey]call
 }
 
 // call is the last create call of one machine.
@@ -25,11 +25,16 @@ type call struct {
 	refusal *cloud.Refusal
 }
 
-func (l *callLog) lead(now time.Time) {
+// takeOver marks the first sight of a machine. After an election, a move or a change of watch filter,
+// another manager may only just have called for it.
+func (l *callLog) takeOver(key client.ObjectKey, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.last == nil {
-		l.leaderSince, l.last = now, map[client.ObjectKey]call{}
+		l.takenOver, l.last = map[client.ObjectKey]time.Time{}, map[client.ObjectKey]call{}
+	}
+	if _, known := l.takenOver[key]; !known {
+		l.takenOver[key] = now
 	}
 }
 
@@ -46,13 +51,14 @@ func (l *callLog) lastOf(m *machine) call {
 	if last, ok := l.last[m.key()]; ok && m.Spec.Launch != nil && last.attempt == m.Spec.Launch.Attempt {
 		return last
 	}
-	// A move or a restore can bring a machine that another manager has only just called for.
-	return call{sentAt: slices.MaxFunc([]time.Time{l.leaderSince, m.CreationTimestamp.Time, m.forBackend().Launch.StartedAt.Time}, time.Time.Compare)}
+	// A restore can replace a machine with a namesake between two looks.
+	return call{sentAt: slices.MaxFunc([]time.Time{l.takenOver[m.key()], m.CreationTimestamp.Time, m.forBackend().Launch.StartedAt.Time}, time.Time.Compare)}
 }
 
 func (l *callLog) forget(key client.ObjectKey) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	delete(l.takenOver, key)
 	delete(l.last, key)
 }
 

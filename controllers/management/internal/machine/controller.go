@@ -39,7 +39,6 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	r.calls.lead(r.clock.Now())
 	gpuMachine, err := lifecycle.Find[infrav1.GpuMachine](ctx, r.client, req.Namespace, req.Name)
 	if wait := r.untilLinked(gpuMachine); wait > 0 {
 		return ctrl.Result{RequeueAfter: wait}, nil
@@ -54,6 +53,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.calls.forget(req.NamespacedName)
 		return ctrl.Result{}, nil
 	}
+	r.calls.takeOver(req.NamespacedName, r.clock.Now())
 	m, err := r.gather(ctx, gpuMachine)
 	if err != nil {
 		return ctrl.Result{}, err
