@@ -87,8 +87,9 @@ func (h *host) reset() {
 
 func (h *host) intercept(script string, run func()) (reply bool) {
 	step := firstGroup(stepOf, script)
-	if h.foreign && step != "inspect" {
-		h.findings.add(trespass, "%s is a stranger's, and was sent the %q script", h.name, step)
+	// A manager that is killed as it opens a shell sends it nothing.
+	if h.foreign && step != "inspect" && script != "" {
+		h.findings.add(trespass, "%s is a stranger's, and was sent a script that begins %.40q", h.name, script)
 	}
 	roll := -1
 	if h.stormy.Load() {
