@@ -45,7 +45,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: {cpu: 10m, memory: 64Mi}
+            requests: {cpu: 10m, memory: 150Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
