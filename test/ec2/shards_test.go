@@ -5,8 +5,10 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "gpucloud.dev/cluster-api-provider-gpucloud/api/infrastructure/v1alpha1"
 	"gpucloud.dev/cluster-api-provider-gpucloud/test/internal/ec2sim"
@@ -65,4 +67,36 @@ func TestARunningPoolTakesItsMachinesToItsNewManager(t *testing.T) {
 	s.Eventually(func() []infrav1.GpuMachine { return s.GpuMachines(pool) }).Should(HaveLen(1))
 	s.finish()
 	s.Expect(s.aws.Instances()).To(HaveLen(3))
+}
+
+func TestAPoolsNewManagerDoesNotRepairOnTheOldOnesWord(t *testing.T) {
+	const limit = 15
+	s := newSite(t, ec2sim.Behavior{})
+	s.AddControlPlane(plain)
+	s.AddPool(pool, 1, anL4)
+	machine := s.awaitPool(1)[0]
+	offerGPUs := func(count string) {
+		node := s.node(machine.Name)
+		before := node.DeepCopy()
+		node.Status.Allocatable["nvidia.com/gpu"] = resource.MustParse(count)
+		s.Expect(s.Workload.Status().Patch(t.Context(), node, client.MergeFrom(before))).To(Succeed())
+	}
+	offerGPUs("0")
+	s.Eventually(s.machine(machine.Name)).Should(ContainSubstring("offers 0 of 1 GPUs"))
+	s.Eventually(rig.Ready[infrav1.GpuMachinePool](s.Cluster, pool)).Should(HavePrefix("False"))
+
+	// The Node recovers while no manager has its pool, and the next one has long had another.
+	s.Expect(shared.Manager.Kill()).To(Succeed())
+	s.Expect(shared.Manager.Start("--watch-filter=east")).To(Succeed())
+	defer s.restartManager()
+	east := newShard(t, "east")
+	east.awaitPool(1)
+	offerGPUs("1")
+	s.editPool(pool, func(p *infrav1.PoolSpec) { p.Remediation.UnhealthyAfterSeconds = limit })
+	s.Consistently(s.machine(machine.Name), limit*time.Second).Should(HavePrefix("False"))
+
+	s.handTo("east")
+	s.Expect(s.awaitPool(1)[0].Name).To(Equal(machine.Name))
+	s.finish()
+	east.finish()
 }

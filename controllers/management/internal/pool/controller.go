@@ -4,7 +4,6 @@ package pool
 import (
 	"context"
 	"errors"
-	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,14 +26,14 @@ type reconciler struct {
 	client    client.Client
 	live      client.Reader
 	publisher report.Publisher
-	// leaderSince gives the time of its first call.
-	leaderSince func() time.Time
+	takeovers takeovers
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	pool, err := lifecycle.Find[infrav1.GpuMachinePool](ctx, r.client, req.Namespace, req.Name)
 	if pool == nil || !r.Watches(pool) {
 		forgetRemovals(req.NamespacedName)
+		r.takeovers.forget(req.NamespacedName)
 		return ctrl.Result{}, err
 	}
 	showRemovals(pool)

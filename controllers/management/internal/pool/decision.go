@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "gpucloud.dev/cluster-api-provider-gpucloud/api/infrastructure/v1alpha1"
 	"gpucloud.dev/cluster-api-provider-gpucloud/cloud"
@@ -35,6 +36,7 @@ func (r *reconciler) decide(ctx context.Context, v view) (*decision, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.takenOver = r.takeovers.of(client.ObjectKeyFromObject(pool), s.now)
 	if s.network, err = r.podNetwork(ctx, s); err != nil {
 		return nil, err
 	}

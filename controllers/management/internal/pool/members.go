@@ -32,8 +32,8 @@ func (r *reconciler) member(ctx context.Context, s *snapshot, p pair) planner.Me
 	m := planner.Member{Name: p.Name, Created: p.CreationTimestamp.Time, Leaving: p.leaving()}
 	m.State, m.Since = s.stateOf(p)
 	if !m.Since.IsZero() {
-		// Nobody kept the condition current while there was no leader, or during a pause.
-		m.Since = latest(m.Since, r.leaderSince(), ptr.Deref(conditions.GetLastTransitionTime(p.GpuMachine, clusterv1.PausedCondition), metav1.Time{}).Time)
+		// Nobody kept the condition current while no manager had the pool, or during a pause.
+		m.Since = latest(m.Since, s.takenOver, ptr.Deref(conditions.GetLastTransitionTime(p.GpuMachine, clusterv1.PausedCondition), metav1.Time{}).Time)
 	}
 	m.Trouble = oneLine(conditions.GetMessage(p.GpuMachine, clusterv1.ReadyCondition))
 	if p.machine != nil {

@@ -15,9 +15,9 @@ import (
 var now, yesterday = time.Unix(2e9, 0), metav1.NewTime(time.Unix(2e9, 0).Add(-24 * time.Hour))
 
 func memberOf(t *testing.T, launch infrav1.Launch, machine *clusterv1.Machine, conditions ...metav1.Condition) planner.Member {
-	r := &reconciler{leaderSince: func() time.Time { return now.Add(-time.Minute) }}
 	gpuMachine := &infrav1.GpuMachine{Spec: infrav1.GpuMachineSpec{Launch: &launch}, Status: infrav1.GpuMachineStatus{Conditions: conditions}}
-	return r.member(t.Context(), &snapshot{now: now, pool: &infrav1.GpuMachinePool{}, network: podNetwork{up: true}}, pair{gpuMachine, machine})
+	s := &snapshot{now: now, takenOver: now.Add(-time.Minute), pool: &infrav1.GpuMachinePool{}, network: podNetwork{up: true}}
+	return (&reconciler{}).member(t.Context(), s, pair{gpuMachine, machine})
 }
 
 func TestAnOldConditionCountsOnlyFromWhenItWasWatched(t *testing.T) {

@@ -24,6 +24,8 @@ type pair struct {
 type snapshot struct {
 	now  time.Time
 	pool *infrav1.GpuMachinePool
+	// takenOver is when this process got the pool.
+	takenOver time.Time
 	// machinePool is nil once it has gone.
 	machinePool *clusterv1.MachinePool
 	// pairs are sorted by name.

@@ -2,8 +2,6 @@ package pool
 
 import (
 	"context"
-	"sync"
-	"time"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
@@ -22,11 +20,10 @@ const controllerName = "gpumachinepool"
 // Setup adds the pool controller to mgr.
 func Setup(ctx context.Context, mgr ctrl.Manager, options lifecycle.Options) error {
 	r := &reconciler{
-		Options:     options,
-		client:      mgr.GetClient(),
-		live:        mgr.GetAPIReader(),
-		publisher:   report.Publisher{Client: mgr.GetClient(), Events: mgr.GetEventRecorder(controllerName)},
-		leaderSince: sync.OnceValue(time.Now),
+		Options:   options,
+		client:    mgr.GetClient(),
+		live:      mgr.GetAPIReader(),
+		publisher: report.Publisher{Client: mgr.GetClient(), Events: mgr.GetEventRecorder(controllerName)},
 	}
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err

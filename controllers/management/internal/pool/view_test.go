@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -81,7 +80,7 @@ func lookAt(t *testing.T, cached, live []client.Object, ids ...string) (d *decis
 	cache, cacheClient := newStore(t, cached)
 	server, serverClient := newStore(t, live)
 	pool := &infrav1.GpuMachinePool{ObjectMeta: ownedBy(lifecycle.MachinePoolKind, "thor", "thor"), Spec: infrav1.GpuMachinePoolSpec{ProviderIDList: ids}}
-	d, err := (&reconciler{client: cacheClient, live: serverClient, leaderSince: time.Now}).look(t.Context(), pool)
+	d, err := (&reconciler{client: cacheClient, live: serverClient}).look(t.Context(), pool)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return d, cache.listed, server.listed
 }
