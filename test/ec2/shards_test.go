@@ -69,11 +69,13 @@ func TestARunningPoolTakesItsMachinesToItsNewManager(t *testing.T) {
 	s.Expect(s.aws.Instances()).To(HaveLen(3))
 }
 
-func TestAPoolsNewManagerDoesNotRepairOnTheOldOnesWord(t *testing.T) {
+func TestAPoolThatComesBackIsNotRepairedOnOldConditions(t *testing.T) {
 	const limit = 15
-	s := newSite(t, ec2sim.Behavior{})
-	s.AddControlPlane(plain)
-	s.AddPool(pool, 1, anL4)
+	g := NewWithT(t)
+	g.Expect(shared.Manager.Kill()).To(Succeed())
+	g.Expect(shared.Manager.Start("--watch-filter=east")).To(Succeed())
+	s := newShard(t, "east")
+	defer s.restartManager()
 	machine := s.awaitPool(1)[0]
 	offerGPUs := func(count string) {
 		node := s.node(machine.Name)
@@ -85,18 +87,14 @@ func TestAPoolsNewManagerDoesNotRepairOnTheOldOnesWord(t *testing.T) {
 	s.Eventually(s.machine(machine.Name)).Should(ContainSubstring("offers 0 of 1 GPUs"))
 	s.Eventually(rig.Ready[infrav1.GpuMachinePool](s.Cluster, pool)).Should(HavePrefix("False"))
 
-	// The Node recovers while no manager has its pool, and the next one has long had another.
-	s.Expect(shared.Manager.Kill()).To(Succeed())
-	s.Expect(shared.Manager.Start("--watch-filter=east")).To(Succeed())
-	defer s.restartManager()
-	east := newShard(t, "east")
-	east.awaitPool(1)
-	offerGPUs("1")
+	// The Node recovers while no manager has its pool. The cluster stays, so that no wait for a connection delays a repair.
+	rig.Edit(s.Cluster, pool, func(p *infrav1.GpuMachinePool) { p.Labels[clusterv1.WatchLabel] = "west" })
+	rig.Edit(s.Cluster, machine.Name, func(m *infrav1.GpuMachine) { m.Labels[clusterv1.WatchLabel] = "west" })
 	s.editPool(pool, func(p *infrav1.PoolSpec) { p.Remediation.UnhealthyAfterSeconds = limit })
+	offerGPUs("1")
 	s.Consistently(s.machine(machine.Name), limit*time.Second).Should(HavePrefix("False"))
 
 	s.handTo("east")
 	s.Expect(s.awaitPool(1)[0].Name).To(Equal(machine.Name))
 	s.finish()
-	east.finish()
 }
