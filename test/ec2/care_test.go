@@ -18,13 +18,13 @@ import (
 	"gpucloud.dev/cluster-api-provider-gpucloud/test/internal/sshhost"
 )
 
-func (s *site) editPool(name string, edit func(*infrav1.PoolSpec)) {
-	rig.Edit(s.Cluster, name, func(p *infrav1.GpuMachinePool) { edit(&p.Spec.PoolSpec) })
+func (s *site) editPool(edit func(*infrav1.PoolSpec)) {
+	rig.Edit(s.Cluster, pool, func(p *infrav1.GpuMachinePool) { edit(&p.Spec.PoolSpec) })
 }
 
 // withoutRepair lets a test look at broken machines for as long as it likes.
 func (s *site) withoutRepair() {
-	s.editPool(pool, func(p *infrav1.PoolSpec) {
+	s.editPool(func(p *infrav1.PoolSpec) {
 		p.Remediation.TriggerIf.UnhealthyLessThanOrEqualTo = new(intstr.FromInt32(0))
 	})
 }
@@ -79,14 +79,14 @@ func TestARolloutKeepsItsNodeUntilEC2HasAnotherAndWideningRollsNothing(t *testin
 	s.AddPool(pool, 1, on("t4", infrav1.EC2Spec{InstanceTypes: types("g4dn.8xlarge")}))
 	old := s.awaitPool(1)[0]
 	reservation := s.aws.AddReservation(ec2sim.Reservation{Type: "g4dn.8xlarge", Zone: "us-east-1a", Count: 1})
-	s.editPool(pool, func(p *infrav1.PoolSpec) {
+	s.editPool(func(p *infrav1.PoolSpec) {
 		p.Machine.EC2.Markets = []infrav1.Market{infrav1.MarketReserved, infrav1.MarketOnDemand}
 		p.Machine.EC2.CapacityReservationIDs = []infrav1.CapacityReservationID{infrav1.CapacityReservationID(reservation)}
 	})
 	s.Consistently(func() []infrav1.GpuMachine { return s.GpuMachines(pool) }, 4*time.Second).Should(HaveLen(1))
 
 	useType := func(name infrav1.InstanceType) {
-		s.editPool(pool, func(p *infrav1.PoolSpec) { p.Machine.EC2 = &infrav1.EC2Spec{InstanceTypes: types(name)} })
+		s.editPool(func(p *infrav1.PoolSpec) { p.Machine.EC2 = &infrav1.EC2Spec{InstanceTypes: types(name)} })
 	}
 	s.aws.SetCapacity(ec2sim.Pool{Type: "g4dn.16xlarge"}, 0)
 	useType("g4dn.16xlarge")

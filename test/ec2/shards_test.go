@@ -90,7 +90,7 @@ func TestAPoolThatComesBackIsNotRepairedOnOldConditions(t *testing.T) {
 	// The Node recovers while no manager has its pool. The cluster stays, so that no wait for a connection delays a repair.
 	rig.Edit(s.Cluster, pool, func(p *infrav1.GpuMachinePool) { p.Labels[clusterv1.WatchLabel] = "west" })
 	rig.Edit(s.Cluster, machine.Name, func(m *infrav1.GpuMachine) { m.Labels[clusterv1.WatchLabel] = "west" })
-	s.editPool(pool, func(p *infrav1.PoolSpec) { p.Remediation.UnhealthyAfterSeconds = limit })
+	s.editPool(func(p *infrav1.PoolSpec) { p.Remediation.UnhealthyAfterSeconds = limit })
 	offerGPUs("1")
 	s.Consistently(s.machine(machine.Name), limit*time.Second).Should(HavePrefix("False"))
 
