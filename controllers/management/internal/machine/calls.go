@@ -8,14 +8,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gpucloud.dev/cluster-api-provider-gpucloud/cloud"
+	"gpucloud.dev/cluster-api-provider-gpucloud/controllers/management/internal/lifecycle"
 )
 
 // callLog remembers this process's create calls. Losing it is safe: a process assumes that a call was sent
 // at the moment it took a machine over.
 type callLog struct {
-	mu        sync.Mutex
-	takenOver map[client.ObjectKey]time.Time
-	last      map[client.ObjectKey]call
+	takeovers lifecycle.Takeovers
+
+	mu   sync.Mutex
+	last map[client.ObjectKey]call
 }
 
 // call is the last create call of one machine.
@@ -28,19 +30,15 @@ type call struct {
 // takeOver marks the first sight of a machine. After an election, a move or a change of watch filter,
 // another manager may only just have called for it.
 func (l *callLog) takeOver(key client.ObjectKey, now time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.last == nil {
-		l.takenOver, l.last = map[client.ObjectKey]time.Time{}, map[client.ObjectKey]call{}
-	}
-	if _, known := l.takenOver[key]; !known {
-		l.takenOver[key] = now
-	}
+	l.takeovers.Note(key, now)
 }
 
 func (l *callLog) note(m *machine, sentAt time.Time, refusal *cloud.Refusal) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.last == nil {
+		l.last = map[client.ObjectKey]call{}
+	}
 	l.last[m.key()] = call{attempt: m.Spec.Launch.Attempt, sentAt: sentAt, refusal: refusal}
 }
 
@@ -52,13 +50,13 @@ func (l *callLog) lastOf(m *machine) call {
 		return last
 	}
 	// A restore can replace a machine with a namesake between two looks.
-	return call{sentAt: slices.MaxFunc([]time.Time{l.takenOver[m.key()], m.CreationTimestamp.Time, m.forBackend().Launch.StartedAt.Time}, time.Time.Compare)}
+	return call{sentAt: slices.MaxFunc([]time.Time{l.takeovers.At(m.key()), m.CreationTimestamp.Time, m.forBackend().Launch.StartedAt.Time}, time.Time.Compare)}
 }
 
 func (l *callLog) forget(key client.ObjectKey) {
+	l.takeovers.Forget(key)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.takenOver, key)
 	delete(l.last, key)
 }
 

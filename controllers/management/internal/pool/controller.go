@@ -26,14 +26,14 @@ type reconciler struct {
 	client    client.Client
 	live      client.Reader
 	publisher report.Publisher
-	takeovers takeovers
+	takeovers lifecycle.Takeovers
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	pool, err := lifecycle.Find[infrav1.GpuMachinePool](ctx, r.client, req.Namespace, req.Name)
 	if pool == nil || !r.Watches(pool) {
 		forgetRemovals(req.NamespacedName)
-		r.takeovers.forget(req.NamespacedName)
+		r.takeovers.Forget(req.NamespacedName)
 		return ctrl.Result{}, err
 	}
 	showRemovals(pool)

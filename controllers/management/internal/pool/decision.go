@@ -36,7 +36,7 @@ func (r *reconciler) decide(ctx context.Context, v view) (*decision, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.takenOver = r.takeovers.of(client.ObjectKeyFromObject(pool), s.now)
+	s.takenOver = r.takeovers.Note(client.ObjectKeyFromObject(pool), s.now)
 	if s.network, err = r.podNetwork(ctx, s); err != nil {
 		return nil, err
 	}
