@@ -5,10 +5,10 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "gpucloud.dev/cluster-api-provider-gpucloud/api/infrastructure/v1alpha1"
 	"gpucloud.dev/cluster-api-provider-gpucloud/test/internal/ec2sim"
@@ -78,10 +78,7 @@ func TestAPoolThatComesBackIsNotRepairedOnOldConditions(t *testing.T) {
 	defer s.restartManager()
 	machine := s.awaitPool(1)[0]
 	offerGPUs := func(count string) {
-		node := s.node(machine.Name)
-		before := node.DeepCopy()
-		node.Status.Allocatable["nvidia.com/gpu"] = resource.MustParse(count)
-		s.Expect(s.Workload.Status().Patch(t.Context(), node, client.MergeFrom(before))).To(Succeed())
+		s.EditNodeStatus(machine.Name, func(node *corev1.NodeStatus) { node.Allocatable["nvidia.com/gpu"] = resource.MustParse(count) })
 	}
 	offerGPUs("0")
 	s.Eventually(s.machine(machine.Name)).Should(ContainSubstring("offers 0 of 1 GPUs"))

@@ -11,21 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/collections"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "gpucloud.dev/cluster-api-provider-gpucloud/api/infrastructure/v1alpha1"
 	"gpucloud.dev/cluster-api-provider-gpucloud/test/internal/rig"
 )
 
-func (s *site) editNodeStatus(name string, edit func(*corev1.NodeStatus)) {
-	node := s.node(name)
-	before := node.DeepCopy()
-	edit(&node.Status)
-	s.Expect(s.Workload.Status().Patch(s.T.Context(), node, client.MergeFrom(before))).To(Succeed())
-}
-
 func (s *site) setNodeCondition(name string, conditionType corev1.NodeConditionType, status corev1.ConditionStatus) {
-	s.editNodeStatus(name, func(node *corev1.NodeStatus) {
+	s.EditNodeStatus(name, func(node *corev1.NodeStatus) {
 		node.Conditions = append(slices.DeleteFunc(node.Conditions, func(c corev1.NodeCondition) bool { return c.Type == conditionType }),
 			corev1.NodeCondition{Type: conditionType, Status: status, LastTransitionTime: metav1.Now()})
 	})
@@ -56,7 +48,7 @@ func TestAHostWhoseGPUKeepsVanishingIsRepairedAndThenSetAside(t *testing.T) {
 	s.AddPool("thor", 1, aThor)
 	s.editPool(func(p *infrav1.PoolSpec) { p.Remediation.UnhealthyAfterSeconds = 1 })
 	loseGPU := func(machine infrav1.GpuMachine) {
-		s.editNodeStatus(machine.Name, func(node *corev1.NodeStatus) { node.Allocatable["nvidia.com/gpu"] = resource.Quantity{} })
+		s.EditNodeStatus(machine.Name, func(node *corev1.NodeStatus) { node.Allocatable["nvidia.com/gpu"] = resource.Quantity{} })
 	}
 	first := s.awaitPool(1)[0]
 	loseGPU(first)

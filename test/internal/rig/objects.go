@@ -2,6 +2,7 @@ package rig
 
 import (
 	"github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -62,6 +63,16 @@ func Edit[T any, PT object[T]](c *Cluster, name string, edit func(PT)) {
 	before, _ := o.DeepCopyObject().(client.Object)
 	edit(o)
 	c.Expect(c.Management.Patch(c.T.Context(), o, client.MergeFrom(before))).To(gomega.Succeed())
+}
+
+// EditNodeStatus changes what a Node of the workload cluster reports.
+func (c *Cluster) EditNodeStatus(name string, edit func(*corev1.NodeStatus)) {
+	c.T.Helper()
+	node := &corev1.Node{}
+	c.Expect(c.Workload.Get(c.T.Context(), client.ObjectKey{Name: name}, node)).To(gomega.Succeed())
+	before := node.DeepCopy()
+	edit(&node.Status)
+	c.Expect(c.Workload.Status().Patch(c.T.Context(), node, client.MergeFrom(before))).To(gomega.Succeed())
 }
 
 // Ready polls an object's Ready condition, as "True: reason: message", for Eventually.
